@@ -14,7 +14,17 @@ from numpy.typing import NDArray
 
 from lri_utils.queries.sets import THREE_OPERAND_SETS, TWO_OPERAND_SETS
 from lri_utils.stats.curves import grid, holds_from, settling_layers
-from lri_utils.stats.intervals import FEWEST_FOR_MEDIAN, Estimate, difference, draws, from_draws, mean, rate, resampled
+from lri_utils.stats.intervals import (
+    FEWEST_FOR_MEDIAN,
+    Estimate,
+    difference,
+    draws,
+    from_draws,
+    mean,
+    rate,
+    resampled,
+    resampled_together,
+)
 from lri_utils.stats.interventions import changes
 from lri_utils.stats.propagation import CONFIDENT, FREQUENT_SHARE, exclusivity, operand_rates, propagated, unsigned
 
@@ -145,17 +155,15 @@ def late_error_fall(lens: pd.DataFrame, scores: pd.DataFrame) -> Verdict:
         return Verdict(5, reason="too few queries have a top-10 error at the last layer")
     depths, errors = _depths(errors)[read], errors[:, read]
 
-    def relative(rows: Grid) -> Grid:
+    def last_and_depth(rows: Grid) -> tuple[float, float]:
         ordered, counts = np.sort(rows, axis=0), (~np.isnan(rows)).sum(axis=0)  # as np.nanmedian, many times faster
         medians = np.take_along_axis(ordered, np.stack([(counts - 1) // 2, counts // 2]), axis=0).mean(axis=0)
-        return medians / max(np.median(medians[counts > 0]), 1e-12)
+        relative = medians / max(np.median(medians[counts > 0]), 1e-12)
+        return relative[-1], depths[int(np.nan_to_num(holds_from(relative < 0.5), nan=len(depths))) - 1]
 
-    def depth(rows: Grid) -> float:
-        return depths[int(np.nan_to_num(holds_from(relative(rows) < 0.5), nan=len(depths))) - 1]
-
-    last = resampled(lambda rows: relative(rows)[-1], errors)
+    last, depth = resampled_together(last_and_depth, errors, 2)
     fall = Condition("last error against the typical", last, 0.5, above=False)
-    late = Condition("depth of the fall", resampled(depth, errors), BEFORE_LAST_THIRD)
+    late = Condition("depth of the fall", depth, BEFORE_LAST_THIRD)
     return Verdict(5, (fall, late))
 
 
@@ -213,8 +221,9 @@ def frequent_operator(lens: pd.DataFrame, site: str) -> Verdict:
         # A share of exactly 80% is enough, while a condition asks for more than its bar.
         return np.minimum(np.nextafter(share / FREQUENT_SHARE, np.inf), confidence / CONFIDENT).max()
 
+    rows = unsigned(lens)
+
     def condition(where: str, above: bool) -> Condition:
-        rows = unsigned(lens)
         on_top, tokens = grid(rows, "operator_rank", where) == 1, grid(rows, "top_token", where)
         # "+" and " +" are two tokens, and one of them must be frequent on its own.
         spellings = [on_top & (tokens == token) for token in sorted(set(tokens[on_top]))] or [on_top]

@@ -1,6 +1,6 @@
 """Estimates with 95% intervals over queries. Missing values are left out, and `n` counts the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,10 +74,18 @@ def resampled(statistic: Callable[..., Any], *samples: NDArray[Any]) -> Estimate
     return from_draws(statistic(*samples), draws(statistic, *samples), n) if n else NOTHING
 
 
+def resampled_together(statistics: Callable[..., Sequence[float]], rows: NDArray[Any], count: int) -> list[Estimate]:
+    """Like `resampled`, for `count` statistics of one sample that share their work."""
+    if not len(rows):
+        return [NOTHING] * count
+    each = zip(statistics(rows), draws(statistics, rows).T, strict=True)
+    return [from_draws(value, drawn, len(rows)) for value, drawn in each]
+
+
 def draws(statistic: Callable[..., Any], *samples: NDArray[Any]) -> NDArray[np.float64]:
     """The statistic on seeded resamples of the queries."""
-    generator = np.random.default_rng(0)
-    resamples = ([rows[generator.integers(len(rows), size=len(rows))] for rows in samples] for _ in range(RESAMPLES))
+    pick = np.random.default_rng(0).integers
+    resamples = ([rows.take(pick(len(rows), size=len(rows)), axis=0) for rows in samples] for _ in range(RESAMPLES))
     return np.array([statistic(*resample) for resample in resamples], dtype=float)
 
 

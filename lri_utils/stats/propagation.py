@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from lri_utils.sites import SITES
 from lri_utils.stats.curves import by_layer, curve, grid
-from lri_utils.stats.intervals import Estimate, mean, rate, resampled
+from lri_utils.stats.intervals import Estimate, mean, rate, resampled_together
 
 FREQUENT_SHARE, CONFIDENT = 0.8, 0.5
 
 
 def told_apart(lens: pd.DataFrame) -> pd.DataFrame:
     """The rows of those queries whose operands and result are all represented by different tokens."""
-    tokens = _per_query(lens).filter(regex=r"^(operand\d|result)_token$")
+    tokens = _number_tokens(lens)
     distinct = [len(set(row)) == len(row) for row in ([t for t in row if pd.notna(t)] for row in tokens.to_numpy())]
     return lens[lens["query_index"].isin(tokens.index[distinct])]
 
@@ -35,7 +35,9 @@ def operand_rates(lens: pd.DataFrame, sites: Sequence[str] = SITES) -> pd.DataFr
         also be told apart from this query's result and other operands; and `layer`, the mean first layer on top.
     """
     lens, rows = told_apart(lens), []
+    tokens = _number_tokens(lens)
     for site in sites:
+        tops = _stripped_tops(lens, site)
         for operand in (1, 2):
             on_top = grid(lens, f"operand{operand}_rank", site) == 1
             ever, first = on_top.any(axis=1), on_top.argmax(axis=1) + 1
@@ -46,7 +48,7 @@ def operand_rates(lens: pd.DataFrame, sites: Sequence[str] = SITES) -> pd.DataFr
                 "layer": mean(first[ever], (1, on_top.shape[1])),
             }
             for prefix, matched in (("", False), ("matched_", True)):
-                chance = _chance(lens, site, operand, matched)
+                chance = _chance(tokens, tops, operand, matched)
                 row |= {f"{prefix}chance": mean(chance, (0, 1)), f"{prefix}excess": mean(ever - chance, (-1, 1))}
             rows.append(row)
     return pd.DataFrame(rows)
@@ -59,7 +61,7 @@ def operand_beyond_chance(lens: pd.DataFrame) -> pd.DataFrame:
     apart count, and a layer that shows the result counts as showing no operand of either query.
     """
     sites, lens = list(lens["site"].unique()), told_apart(lens)
-    operands = _per_query(lens).filter(regex=r"^operand\d_token$")
+    operands = _number_tokens(lens).drop(columns="result_token")
     own = (lens.filter(regex=r"^operand\d_rank$") == 1).any(axis=1).astype(float)
     top = lens["top_token"].str.strip()
     holders = top.map(operands.stack().value_counts()).fillna(0).astype(float).where(top != lens["result_token"], 0)
@@ -92,8 +94,9 @@ def propagated(lens: pd.DataFrame, site: str) -> pd.DataFrame:
     def count(columns: pd.Index) -> NDArray[np.int64]:
         return np.sum([(grid(lens, column, site) == 1).any(axis=1) for column in columns], axis=0)
 
-    table = pd.DataFrame({"operands": count(operands), "operators": count(operators)}, index=_per_query(lens).index)
-    table["operands_by_chance"] = np.sum([_chance(lens, site, k + 1, False) for k in range(len(operands))], axis=0)
+    tokens, tops = _number_tokens(lens), _stripped_tops(lens, site)
+    table = pd.DataFrame({"operands": count(operands), "operators": count(operators)}, index=tokens.index)
+    table["operands_by_chance"] = np.sum([_chance(tokens, tops, k + 1, False) for k in range(len(operands))], axis=0)
     table["enough"] = (table["operands"] >= len(operands) - 1) & (table["operators"] == len(operators))
     return table
 
@@ -106,23 +109,21 @@ def exclusivity(lens: pd.DataFrame, site: str) -> dict[str, Estimate]:
         operands of the same rates would give; and `excess`, `of_all` less that prediction.
     """
     lens = told_apart(lens)
-    ever = np.stack([(grid(lens, f"operand{k}_rank", site) == 1).any(axis=1) for k in (1, 2)], axis=1)
-    one = ever.sum(axis=1) == 1
+    first, second = ((grid(lens, f"operand{k}_rank", site) == 1).any(axis=1) for k in (1, 2))
 
-    def independent(rows: NDArray[np.bool_]) -> float:
-        first, second = rows.mean(axis=0)
-        return first * (1 - second) + second * (1 - first)
+    def by_independence(cases: NDArray[np.int64]) -> tuple[float, float, float]:
+        _, only_first, only_second, both = np.bincount(cases, minlength=4).tolist()
+        p, q = (only_first + both) / len(cases), (only_second + both) / len(cases)
+        one, some = p * (1 - q) + q * (1 - p), 1 - (1 - p) * (1 - q)
+        return one, one / some if some else np.nan, (only_first + only_second) / len(cases) - one
 
-    def independent_of_any(rows: NDArray[np.bool_]) -> float:
-        neither = (1 - rows.mean(axis=0)).prod()
-        return independent(rows) / (1 - neither) if neither < 1 else np.nan
-
+    of_all, of_any, excess = resampled_together(by_independence, first + 2 * second, 3)
     return {
-        "of_all": rate(one),
-        "of_all_independent": resampled(independent, ever),
-        "of_any": rate(one[ever.any(axis=1)]),
-        "of_any_independent": resampled(independent_of_any, ever),
-        "excess": resampled(lambda rows: (rows.sum(axis=1) == 1).mean() - independent(rows), ever),
+        "of_all": rate(first != second),
+        "of_all_independent": of_all,
+        "of_any": rate((first != second)[first | second]),
+        "of_any_independent": of_any,
+        "excess": excess,
     }
 
 
@@ -150,21 +151,25 @@ def frequent_tokens(lens: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["site", "layer", "token", "probability", "frequency"])
 
 
-def _per_query(lens: pd.DataFrame) -> pd.DataFrame:
-    return lens.drop_duplicates("query_index").set_index("query_index").sort_index()
+def _number_tokens(lens: pd.DataFrame) -> pd.DataFrame:
+    """By `query_index`: the tokens that stand for the operands and the result."""
+    indices, rows = np.unique(lens["query_index"], return_index=True)
+    tokens = lens.filter(regex=r"^(operand\d|result)_token$").take(rows)
+    return tokens.set_axis(pd.Index(indices, name="query_index"))
 
 
 def _stripped_tops(lens: pd.DataFrame, site: str) -> list[set[str]]:
-    return [{token.strip() for token in row} for row in grid(lens, "top_token", site)]
+    return [{token.strip() for token in set(row)} for row in grid(lens, "top_token", site).tolist()]
 
 
-def _chance(lens: pd.DataFrame, site: str, operand: int, matched: bool) -> NDArray[np.float64]:
+def _chance(tokens: pd.DataFrame, tops: list[set[str]], operand: int, matched: bool) -> NDArray[np.float64]:
     """For each query, the share of the other queries whose operand is one of its top tokens."""
-    tokens = _per_query(lens).filter(regex=r"^(operand\d|result)_token$")
-    own = tokens.pop(f"operand{operand}_token")
+    column = f"operand{operand}_token"
+    own = tokens[column].tolist()
     donors, shares = Counter(own), []
-    for token, others, tops in zip(own, tokens.to_numpy(), _stripped_tops(lens, site), strict=True):
-        barred = set(others) if matched else set()
-        pool = len(own) - 1 - sum(donors[other] for other in barred)
-        shares.append((sum(donors[top] for top in tops - barred) - (token in tops)) / pool if pool else np.nan)
+    for token, others, seen in zip(own, tokens.drop(columns=column).to_numpy().tolist(), tops, strict=True):
+        barred = donors.keys() & others if matched else set()
+        pool = len(own) - 1 - sum(map(donors.__getitem__, barred))
+        hits = sum(map(donors.__getitem__, (donors.keys() & seen) - barred)) - (token in seen)
+        shares.append(hits / pool if pool else np.nan)
     return np.array(shares, dtype=float)

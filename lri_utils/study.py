@@ -39,6 +39,7 @@ class Study:
         self.selection = Selection(self.settings)
         self.dataset = self.selection.main
         self._tables: dict[tuple[str, str], pd.DataFrame] = {}
+        self._others: dict[str, Study] = {}
 
     @cached_property
     def model(self) -> Model:
@@ -48,7 +49,9 @@ class Study:
         """The same study on another model."""
         if model == self.settings.model:
             return self
-        return Study(self.settings.changed(model=model, revision=None, dtype=None))
+        if model not in self._others:
+            self._others[model] = Study(self.settings.changed(model=model, revision=None, dtype=None))
+        return self._others[model]
 
     def queries(self, dataset: str | None = None) -> list[Query]:
         name = dataset or self.dataset

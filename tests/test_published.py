@@ -1,9 +1,11 @@
 """The published measurements are whole, and the summaries in the package come from them."""
 
+import shutil
 from io import BytesIO
 
 import pandas as pd
 import pytest
+from tiny_models import save_tiny
 
 import lri_utils as lri
 from lri_utils.book import comparison
@@ -50,9 +52,16 @@ def test_the_sample_check_fails_on_a_changed_probability(lead, monkeypatch):
 
 def test_claim_12_compares_only_like_with_like(lead):
     gaps = comparison.compare(lead, "gaps")
-    own = gaps[gaps.model == "gpt2"].assign(model="mine", name="mine", asked="another prompt")
+    own = gaps[gaps.model == "gpt2"].assign(model="mine", revision="mine", asked="another prompt")
     assert comparison.division_of_labour(gaps, "att_out").conditions
     assert not comparison.division_of_labour(pd.concat([own, gaps]), "att_out").conditions
+
+
+def test_models_are_told_apart_by_their_weights_not_their_names(tmp_path):
+    folders = [str(save_tiny("llama", tmp_path / run / "checkpoint", seed)) for seed, run in enumerate("ab")]
+    study = lri.Study(lri.Settings(models=[*folders, str(shutil.copytree(folders[0], tmp_path / "copy"))], n=8))
+    counted = comparison.distinct(comparison.compare(study, "overview"))
+    assert [label for label in counted if "this run" in label] == [f"checkpoint #{k} (this run)" for k in (1, 2)]
 
 
 def test_what_is_not_published_is_refused():

@@ -39,14 +39,14 @@ def labels(study: Study) -> dict[str, str]:
 
 def distinct(overview: pd.DataFrame) -> list[str]:
     """A label for each model, for counting: one that is both in this run and published counts once."""
-    return list(overview.drop_duplicates("name")["model"])
+    return list(overview.drop_duplicates("revision")["model"])
 
 
 def division_of_labour(gaps: pd.DataFrame, site: str, beside: bool = False) -> Verdict:
     """Claim 12, from `compare(study, "gaps")`, among the models that had the leading one's set and prompt."""
     own = gaps[(gaps["model"] == gaps["model"].iloc[0]) & (gaps["beside"] == beside)]
     alike = gaps[(gaps["site"] == site) & gaps["asked"].isin(own["asked"])]
-    return claims.division_of_labour(alike.drop_duplicates("name"))
+    return claims.division_of_labour(alike.drop_duplicates("revision"))
 
 
 def gap_estimates(gaps: pd.DataFrame) -> dict[tuple[str, str], Estimate]:

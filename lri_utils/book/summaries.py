@@ -63,7 +63,7 @@ def gaps(study: Study) -> pd.DataFrame:
                     "beside": dataset != study.dataset,
                     "proficient": claims.is_proficient(scores),
                     "n": len(scores),
-                    "name": study.model.name,
+                    "revision": study.model.revision,
                     "asked": f"{dataset} {first.chat} {first.template}",
                 }
             )

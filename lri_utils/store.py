@@ -130,16 +130,22 @@ class Shelf:
         write_part(self.folder, table, provenance)
         self._keep(table)
 
-    def table(self) -> pa.Table:
-        """The items' rows, in the order of the keys. Two runs may have stored the same item; it comes once."""
-        table = pa.concat_tables(self._parts)
-        stored = table["item"].to_numpy()[:: self.rows]
-        order = np.argsort(stored)
-        starts = order[np.searchsorted(stored, self.keys, sorter=order)] * self.rows
-        return table.take((starts[:, None] + np.arange(self.rows)).ravel()).drop_columns(["item", "template", "chat"])
+    def table(self, order: NDArray[np.int64] | None = None) -> pa.Table:
+        """Empty the shelf into one table: the items' rows in the order of the keys, or that reordered by `order`."""
+        table, self._parts = pa.concat_tables(self._parts), []
+        stored = table["item"].to_numpy()[:: self.rows]  # two runs may have stored the same item; it comes once
+        by_key = np.argsort(stored)
+        starts = by_key[np.searchsorted(stored, self.keys, sorter=by_key)] * self.rows
+        rows = (starts[:, None] + np.arange(self.rows)).ravel()
+        rows = rows if order is None else rows[order]
+        columns = {}
+        for name in table.drop_columns("item").column_names:  # one at a time, so that the table is never held twice
+            columns[name], table = table[name].take(rows), table.drop_columns(name)
+        pa.default_memory_pool().release_unused()  # pandas cannot reuse what Arrow has freed
+        return pa.table(columns)
 
     def _keep(self, table: pa.Table) -> None:
-        wanted = self._wanted(table)
+        wanted, table = self._wanted(table), table.drop_columns(["template", "chat"])
         table = table if wanted.all() else table.filter(wanted)
         self._missing.difference_update(table["item"].unique().to_pylist())
         self._parts.append(table.replace_schema_metadata())

@@ -60,7 +60,7 @@ def early_decode(
         items = sorted(map(_Item, aligned, todo, todo.values()), key=lambda item: item.tokens.prompt)
         run_batches(items, partial(_LensBatch, model.engine, needed, position, final_norm, top), shelf, "Decoding")
     by_layer = np.arange(len(queries) * len(sites) * model.layers).reshape(len(queries), len(sites), -1).swapaxes(1, 2)
-    table = _with_a_column_per_input(shelf.table().take(by_layer.ravel())).to_pandas(self_destruct=True)
+    table = _with_a_column_per_input(shelf.table(by_layer.ravel())).to_pandas(self_destruct=True)
     table["query_index"] = np.repeat(np.arange(len(queries)), len(sites) * model.layers)
     return table
 

@@ -45,7 +45,7 @@ class Engine:
 
     def is_full(self, tree: Tree, decoded: int) -> bool:
         """Whether a tree, with this many vectors to decode, is enough for one trace."""
-        if isinstance(self.runner, RemoteRunner) and decoded >= self.runner.most_decoded:
+        if decoded >= self.budget.decoded:
             return True
         blueprint = self.blueprint
         size = len(tree) if self._packs(tree) else tree.unpacked_size()

@@ -20,6 +20,7 @@ class Budget:
 
     tokens: int
     operations: float  # a few seconds' worth, so that little is lost when a run is cut off
+    decoded: int  # vectors that are kept for the head
     head_rows: int
 
 
@@ -33,14 +34,15 @@ class Placement:
     streamed: bool = False  # each pass reads weights from disk, or moves them to the GPU
 
     def budget(self, blueprint: Blueprint) -> Budget:
+        decoded = 2**28 // blueprint.width  # at most 1 GiB
         if self.streamed:  # few, large passes
-            return Budget(tokens=4096, operations=float("inf"), head_rows=2048)
+            return Budget(tokens=4096, operations=float("inf"), decoded=decoded, head_rows=2048)
         if self.device != "cpu":
-            return Budget(tokens=8192, operations=1e15, head_rows=2**27 // blueprint.vocabulary_size)
+            return Budget(tokens=8192, operations=1e15, decoded=decoded, head_rows=2**27 // blueprint.vocabulary_size)
         # Attention that the fast path cannot reach costs the square of the row's length.
         tokens = 512 if blueprint.dense_attention else 1280  # more would only cost page faults
         head_rows = max(128, REUSED_BYTES // (4 * blueprint.vocabulary_size))
-        return Budget(tokens=tokens, operations=2.5e12, head_rows=head_rows)
+        return Budget(tokens=tokens, operations=2.5e12, decoded=10_000, head_rows=head_rows)
 
 
 def place(blueprint: Blueprint, options: Options) -> Placement:

@@ -6,6 +6,7 @@ import numpy as np
 
 from lri_utils.errors import LriError
 from lri_utils.queries.query import Query
+from lri_utils.sites import SITES
 from lri_utils.tokens import Vocabulary
 from lri_utils.tracing.job import Array, Job, Read
 from lri_utils.tracing.tree import Tree
@@ -26,8 +27,9 @@ def prove(
     patched = tree.swapped(clean, donor, [layers // 2])
     nodes = [donor, clean, patched, *tree.path(base.answer[:1], after=patched)]
     reads = [Read(slots=np.array(nodes), targets=np.zeros((len(nodes), 1, 1), dtype=np.int64))]
+    taps = [(layer, site) for layer in range(layers) for site in SITES]
 
-    [plain] = run(tree.job([(layer, "post_mlp") for layer in range(layers)], reads, packed=False, purpose="probe"))
+    [plain] = run(tree.job(taps, reads, packed=False, purpose="probe"))
     if not np.isfinite(plain["stream"]).all():
         raise LriError(f"{name} gives values that are not finite in {dtype}. Use float32 or bfloat16.")
     mend = "If it does add both updates to a residual stream, name its parts with lri.add_family."
@@ -44,7 +46,7 @@ def prove(
     if not pack:
         return False
     try:
-        [packed] = run(tree.job([(layers - 1, "post_mlp")], reads, packed=True, purpose="probe"))
+        [packed] = run(tree.job(taps[-len(SITES) :], reads, packed=True, purpose="probe"))
     except (RuntimeError, TypeError, ValueError, LookupError):  # the model cannot take such a mask or such positions
         return False
     gaps = np.linalg.norm(packed["stream"] - plain["stream"], axis=1) / np.linalg.norm(plain["stream"], axis=1)

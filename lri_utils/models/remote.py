@@ -19,6 +19,9 @@ from lri_utils.models.remote_job import serve
 from lri_utils.tracing.job import Array, Job, Setup
 
 TASK = "text-generation"
+# A result over 8 MiB needs the server's object store. The lens keeps at most 256 bytes for a decoded vector, the query
+# that fills a job may add 0.3 MB, and pickling can double both.
+MOST_DECODED = 14_000
 WRAPPER = f"{TransformersModel.__module__}.{TransformersModel.__name__}"
 
 
@@ -26,9 +29,6 @@ class RemoteRunner:
     """A model's structure here, and its weights on the server."""
 
     device, place = "cpu", "NDIF"  # the server puts its own device in each job
-    # A result over 8 MiB needs the server's object store. The lens keeps at most 256 bytes for a decoded vector, the
-    # query that fills a job may add 0.3 MB, and pickling can double both.
-    most_decoded = 14_000
 
     def __init__(self, blueprint: Blueprint, options: Options, tokenizer: Any) -> None:
         self.checkpoint, self.layout = blueprint.checkpoint, blueprint.layout
@@ -36,7 +36,9 @@ class RemoteRunner:
             raise LriError(f"The server cannot read the folder {self.checkpoint.name}. Name a hub id, or run locally.")
         self.client = Client()
         # Seconds of work on a GPU, and few enough logits at once for the little memory that a deployment has spare.
-        self.budget = Budget(tokens=2048, operations=1e14, head_rows=2**25 // blueprint.vocabulary_size)
+        self.budget = Budget(
+            tokens=2048, operations=1e14, decoded=MOST_DECODED, head_rows=2**25 // blueprint.vocabulary_size
+        )
         nnsight.register(lri_utils.tracing)
         nnsight.register(remote_job)
         self.model = TransformersModel(self.checkpoint.source, task=TASK, tokenizer=tokenizer, **blueprint.hub_options)

@@ -24,12 +24,12 @@ def decode(model: Any, vectors: torch.Tensor, layout: Layout, final_norm: bool) 
 
 
 def read_out(model: Any, vectors: torch.Tensor, read: Read, setup: Setup, final_norm: bool) -> dict[str, torch.Tensor]:
-    """The statistics of [tap, slot, width] vectors, each as [tap, slot, ...]."""
-    taps, slots = vectors.shape[:2]
+    """The statistics of [slot, tap, width] vectors, each as [tap, slot, ...]."""
+    slots, taps = vectors.shape[:2]
     if not slots:
         return {}
     kept: dict[str, torch.Tensor] = {}
-    owners, done = torch.arange(slots, device=read["slots"].device).repeat(taps), 0
+    owners, done = torch.arange(slots, device=read["slots"].device).repeat_interleave(taps), 0
     for chunk in vectors.flatten(0, 1).tensor_split(-(-taps * slots // setup["head_rows"])):
         logits = decode(model, chunk, setup["layout"], final_norm)
         for piece in logits.split(len(logits) if logits.is_cuda else max(1, CACHED_LOGITS // logits.shape[1])):
@@ -40,7 +40,7 @@ def read_out(model: Any, vectors: torch.Tensor, read: Read, setup: Setup, final_
                     kept[name] = values.new_empty((taps * slots, *values.shape[1:]))
                 kept[name][rows] = values
         del logits, piece
-    return {name: values.unflatten(0, (taps, slots)) for name, values in kept.items()}
+    return {name: values.unflatten(0, (slots, taps)).transpose(0, 1) for name, values in kept.items()}
 
 
 def token_directions(model: Any, removals: dict[int, Removal], setup: Setup) -> dict[int, torch.Tensor]:

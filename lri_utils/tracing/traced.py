@@ -11,7 +11,7 @@ from lri_utils.tracing.decoding import decode, read_out, token_directions
 from lri_utils.tracing.fast_paths import FastPaths
 
 if TYPE_CHECKING:
-    from lri_utils.tracing.job import Job, Packing, Removal, Setup, Tap
+    from lri_utils.tracing.job import Job, Packing, Removal, Setup
 
 
 def trace(model: Any, job: Job, setup: Setup) -> list[dict[str, Any]]:
@@ -28,20 +28,18 @@ def _observe(model: Any, job: Job, setup: Setup) -> list[dict[str, torch.Tensor]
     vectors = _follow_stream(model, job, setup)
     if job["purpose"] == "probe":
         return [_identities(model, vectors, job, setup)]
-    tapped = torch.stack([vectors[tap] for tap in job["taps"]])
-    groups = tapped.split([len(read["slots"]) for read in job["reads"]], dim=1)
+    groups = vectors.split([len(read["slots"]) for read in job["reads"]])
     return [
         read_out(model, group, read, setup, job["final_norm"]) for group, read in zip(groups, job["reads"], strict=True)
     ]
 
 
-def _follow_stream(model: Any, job: Job, setup: Setup) -> dict[Tap, torch.Tensor]:
-    """Walk the blocks in order, patching as the job says, and keep the four sites at the slots to be read."""
+def _follow_stream(model: Any, job: Job, setup: Setup) -> torch.Tensor:
+    """Walk the blocks in order, patching as the job says, and keep the vectors to be read as [slot, tap, width]."""
     layout, packing = setup["layout"], job["packing"]
     slots = torch.cat([read["slots"] for read in job["reads"]])
     tapped = {layer for layer, _ in job["taps"]}
     directions = token_directions(model, job["removals"], setup) if job["removals"] else {}
-    vectors = {}
     for layer, block in enumerate(model.get(layout["blocks"])):
         attention, mlp = block.get(layout["attention"]), block.get(layout["mlp"])
         if packing is not None and packing["widths"][0] < packing["widths"][-1]:
@@ -59,23 +57,27 @@ def _follow_stream(model: Any, job: Job, setup: Setup) -> dict[Tap, torch.Tensor
         if layer in tapped:
             m = _rows(mlp.output, slots) * layout["update_scale"]
             sites = {"post_att": x + a, "att_out": a, "mlp_out": m, "post_mlp": _rows(block.output, slots)}
-            vectors.update({(layer, site): vector for site, vector in sites.items()})
+            if layer == min(tapped):
+                vectors = x.new_empty((len(slots), len(job["taps"]), x.shape[1]))
+            for column, (tap_layer, site) in enumerate(job["taps"]):
+                if tap_layer == layer:
+                    vectors[:, column] = sites[site]
     return vectors
 
 
-def _identities(model: Any, vectors: dict[Tap, torch.Tensor], job: Job, setup: Setup) -> dict[str, torch.Tensor]:
+def _identities(model: Any, vectors: torch.Tensor, job: Job, setup: Setup) -> dict[str, torch.Tensor]:
     """How far each block is from x + a + m, and the decoded last block from the model's own logits."""
-    layers = sorted({layer for layer, _ in vectors})
-    errors = []
-    for layer in layers:
-        post_att, m, out = (vectors[layer, site].float() for site in ("post_att", "mlp_out", "post_mlp"))
-        errors.append(((post_att + m - out).norm(dim=1) / (post_att.norm(dim=1) + m.norm(dim=1))).max())
-    last = vectors[layers[-1], "post_mlp"]
+    post_att, m, out = (
+        vectors[:, [site == wanted for _, site in job["taps"]]].float()
+        for wanted in ("post_att", "mlp_out", "post_mlp")
+    )
+    errors = (post_att + m - out).norm(dim=2) / (post_att.norm(dim=2) + m.norm(dim=2))
+    last = out[:, -1].to(vectors.dtype)
     fits_head = model.get(setup["layout"]["head"]).input.shape[-1] == last.shape[-1]
     own = _rows(model.output.logits, job["reads"][0]["slots"]).float()
     decoded = decode(model, last, setup["layout"], True).float().to(own.device) if fits_head else torch.inf
     return {
-        "block_errors": torch.stack(errors),
+        "block_errors": errors.amax(0),
         "logit_error": (decoded - own).abs().max() / own.abs().max(),
         "stream": last.float(),
     }

@@ -1,5 +1,7 @@
 """The server gives what this machine gives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,11 +102,11 @@ def test_no_weights_are_needed_here_nor_a_key_by_an_open_server(local, server, h
 
 def test_the_fullest_lens_job_stays_under_the_result_limit(server):
     model = lri.load_model(GPT2, remote=True)
-    runner, taps = model.engine.runner, 4 * model.layers
-    most, runner.most_decoded = runner.most_decoded, 3 * taps
+    engine, decoded = model.engine, 3 * 4 * model.layers
+    most, engine.budget = engine.budget.decoded, replace(engine.budget, decoded=decoded)
     widest = [lri.Query((1, 2, 3, 4, 5, 6, 7, last), ("+",) * 7) for last in range(1, 7)]
     before = len(server.jobs())
     lri.early_decode(model, widest)
     sizes = [job["bytes"] for job in server.jobs()[before:]]
     assert len(sizes) == 2
-    assert max(sizes) / runner.most_decoded * most < 8 * 2**20
+    assert max(sizes) / decoded * most < 8 * 2**20

@@ -1,9 +1,14 @@
 """See how a language model does arithmetic, layer by layer."""
 
+import os
 from importlib import import_module
 from typing import Any
 
 from lri_utils.errors import LriError
+
+# On Linux, torch then puts large tensors on huge pages. Without them, page faults take a third of the time of a lens on
+# a large vocabulary. torch reads the switch once, when it first allocates.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 # Each name's module is imported on first use, so that `import lri_utils` and `lri --help` are instant.
 _HOMES = {

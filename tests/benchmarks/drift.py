@@ -1,11 +1,12 @@
 """How far the published bfloat16 measurements lie from float32, against the intervals that the book reports."""
 
+import os
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from full_study import toy_settings
-from harness import empty_store
+from harness import BUILD, empty_store
 from report import say, table
 
 import lri_utils as lri
@@ -15,24 +16,23 @@ WORST = 3  # points listed for each curve
 
 
 def run(options):
-    with empty_store():
-        if options.smoke:
-            with toy_settings() as settings:
-                return _compare(lri.Study(settings), None, 4, 2)
-        study = lri.Study(lri.Settings(published=True))
-        return _compare(study, study.model.revision, 64, 16)
+    if options.smoke:
+        with empty_store(), toy_settings() as settings:
+            return _compare(lri.Study(settings), None)
+    os.environ["LRI_CACHE"] = str(BUILD / "drift")  # nothing here is timed, so a run that is cut off can go on
+    study = lri.Study(lri.Settings(published=True))
+    return _compare(study, study.model.revision)
 
 
-def _compare(study, revision, n_queries, n_pairs):
-    queries = study.queries()[:n_queries]
-    lens, sweeps, scores = _sample(study, queries, n_pairs)
-    whole_lens, whole_sweeps = study.lens(), study.sweeps()
+def _compare(study, revision):
     wide = lri.Study(lri.Settings(model=study.settings.model, revision=revision, dtype="float32", n=study.selection.n))
-    wide_lens, wide_sweeps, wide_scores = _sample(wide, queries, n_pairs)
+    (scores, lens, sweeps), (wide_scores, wide_lens, wide_sweeps) = (
+        (each.scores(), each.lens(), each.sweeps()) for each in (study, wide)
+    )
     say(
-        f"{study.model.name} in {study.model.dtype} against float32: the first {n_queries} queries of "
-        f"`{study.dataset}` at four sites, and the first {n_pairs} pairs of each swap. The published values are "
-        "rounded for storage, which is part of the drift."
+        f"{study.model.name} in {study.model.dtype} against float32: all {len(scores)} queries of `{study.dataset}` at "
+        "four sites, and as many pairs of each swap. The published values are rounded for storage, which is part of "
+        "the drift."
     )
     table(
         ["Single values", "Largest difference", "Mean difference"],
@@ -42,15 +42,15 @@ def _compare(study, revision, n_queries, n_pairs):
 
     curves = {
         **{
-            f"Mean `{column}`": _drift(partial(stats.curve, column=column), whole_lens, lens, wide_lens)
+            f"Mean `{column}`": _drift(partial(stats.curve, column=column), lens, wide_lens)
             for column in ("numeric_mass", "result_prob")
         },
         **{
-            f"Effect on `{column}`": _drift(partial(stats.effects, column=column), whole_sweeps, sweeps, wide_sweeps)
+            f"Effect on `{column}`": _drift(partial(stats.effects, column=column), sweeps, wide_sweeps)
             for column in ("base_prob", "source_prob")
         },
     }
-    say(f"The drift of the sample's mean, against half the width of the interval at n = {study.selection.n}:")
+    say("The drift of each mean, against the interval that the book reports for it:")
     table(
         ["Curve", "Points inside", "Largest drift", "Largest drift among those outside"],
         [
@@ -68,10 +68,6 @@ def _compare(study, revision, n_queries, n_pairs):
         ["Curve", "Series", "Layer", "Value", "Drift", "Half-width", "Inside"],
         [row for name, points in curves.items() for row in _worst(name, points)],
     )
-
-
-def _sample(study, queries, n_pairs):
-    return lri.early_decode(study.model, queries), study.sweeps(n=n_pairs), lri.score(study.model, queries)
 
 
 def _differences(narrow, wide):
@@ -92,9 +88,12 @@ def _answers(narrow, wide):
 
 
 def _drift(curve, *tables):
-    whole, narrow, wide = (curve(each).set_index(["series", "layer"]) for each in tables)
-    points = whole.assign(drift=(narrow["value"] - wide["value"]).abs(), half=(whole["high"] - whole["low"]) / 2)
-    return points.assign(inside=points["drift"] <= points["half"]).reset_index()
+    narrow, wide = (curve(each).set_index(["series", "layer"]) for each in tables)
+    return narrow.assign(
+        drift=(narrow["value"] - wide["value"]).abs(),
+        half=(narrow["high"] - narrow["low"]) / 2,
+        inside=wide["value"].between(narrow["low"], narrow["high"]),
+    ).reset_index()
 
 
 def _worst(name, points):

@@ -3,10 +3,9 @@
 (function () {
   "use strict";
 
-  async function draw(box) {
+  async function draw(box, ink, width) {
     const target = box.lastElementChild;
-    const ink = getComputedStyle(box).color;
-    const state = `${ink} ${box.clientWidth}`;
+    const state = `${ink} ${width}`;
     if (box.dataset.state === state) return;
     box.dataset.state = state;
 
@@ -15,9 +14,9 @@
     const { axis, legend, title, text, rule } = spec.config;
     Object.assign(axis, { labelColor: ink, titleColor: ink });
     Object.assign(legend, { labelColor: ink, titleColor: ink });
-    Object.assign(title, { color: ink, limit: box.clientWidth - 10 });
+    Object.assign(title, { color: ink, limit: width - 10 });
     text.color = rule.color = ink;
-    Object.assign(spec, { background: null, width: box.clientWidth, autosize: { type: "fit-x", contains: "padding" } });
+    Object.assign(spec, { background: null, width, autosize: { type: "fit-x", contains: "padding" } });
     for (const menu of spec.params ?? []) {
       if (box.chart) menu.value = box.chart.view.signal(menu.name);
     }
@@ -30,11 +29,15 @@
     box.dataset.drawn = "true";
   }
 
+  async function drawEach() {
+    // All are measured first: a measurement after each drawing would lay the page out again.
+    const boxes = Array.from(document.querySelectorAll(".lri-chart"), (box) => [box, getComputedStyle(box).color, box.clientWidth]);
+    for (const measured of boxes) await draw(...measured).catch(console.error);
+  }
+
   let queue = Promise.resolve();
   function drawAll() {
-    for (const box of document.querySelectorAll(".lri-chart")) {
-      queue = queue.then(() => draw(box)).catch(console.error);
-    }
+    queue = queue.then(drawEach);
   }
 
   document.addEventListener("DOMContentLoaded", () => {

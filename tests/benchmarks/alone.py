@@ -17,6 +17,7 @@ from lri_utils.queries.query import DEFAULT_TEMPLATE
 from lri_utils.sites import SITES
 
 VOCABULARY = 250_000
+WIDE = {"hidden_size": 640, "intermediate_size": 2048, "num_hidden_layers": 12}
 
 
 def measure(options, about, name, n_queries=100, n_pairs=32, dataset="add_large", shots=(0,)):
@@ -52,9 +53,9 @@ def large_vocabulary(options):
     logging.disable_progress_bar()
     filler = [f"word{index}" for index in range(VOCABULARY - len(make_tokenizer()))]
     with tempfile.TemporaryDirectory() as folder:
-        save_tiny("llama", folder, tokenizer=make_tokenizer(bos=True, extra=filler), vocab_size=VOCABULARY)
-        about = f"A random model with {VOCABULARY:,} tokens, so narrow that the statistics are nearly all the work"
-        measure(options, about, folder)
+        tokenizer, shape = make_tokenizer(bos=True, extra=filler), {} if options.smoke else WIDE
+        save_tiny("llama", folder, tokenizer=tokenizer, vocab_size=VOCABULARY, **shape)
+        measure(options, f"A random model with {VOCABULARY:,} tokens, 12 layers and a width of 640", folder)
 
 
 gpt2 = partial(measure, about=GPT2, name=GPT2)

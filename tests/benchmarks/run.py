@@ -16,6 +16,7 @@ DEFAULT = {
     "sweep-smollm-16": "beside.sweep_smollm_16",
     "sweep-smollm-32": "beside.sweep_smollm_32",
     "lens-pythia": "beside.lens_pythia",
+    "lens-profile": "lens_profile.run",
     "gpt2": "alone.gpt2",
     "one-query": "alone.one_query",
     "three-operands": "alone.three_operands",

@@ -141,7 +141,7 @@ class Shelf:
         columns = {}
         for name in table.drop_columns("item").column_names:  # one at a time, so that the table is never held twice
             columns[name], table = table[name].take(rows), table.drop_columns(name)
-        pa.default_memory_pool().release_unused()  # pandas cannot reuse what Arrow has freed
+        pa.default_memory_pool().release_unused()  # Python's objects cannot reuse what has been freed
         return pa.table(columns)
 
     def _keep(self, table: pa.Table) -> None:

@@ -67,7 +67,7 @@ def lines(
     colour, value = colours(list(data["series"].unique())), alt.Y("value:Q", title=y, scale=y_scale, axis=y_axis)
     dash = alt.StrokeDash("dashed:N", scale=alt.Scale(domain=[False, True], range=[[1, 0], [4, 3]]), legend=None)
     marks = [
-        mark({"type": "area", "opacity": 0.18, "aria": False}).encode(across, colour, y="low:Q", y2="high:Q"),
+        mark({"type": "area", "opacity": 0.18, "aria": False}).encode(across, colour, alt.Y("low:Q"), alt.Y2("high:Q")),
         mark({"type": "line", "strokeWidth": 1.8, "aria": False}).encode(across, value, colour, dash),
         # The wide, clear outline makes a small point easy to hover on.
         mark(
@@ -107,7 +107,7 @@ def bars(
     )
     marks = [
         mark({"type": "bar"}).encode(*place, value, colours(series), tooltip=tooltip),
-        mark({"type": "rule", "strokeWidth": 1.2}).encode(*place, x="low:Q", x2="high:Q", tooltip=tooltip),
+        mark({"type": "rule", "strokeWidth": 1.2}).encode(*place, alt.X("low:Q"), alt.X2("high:Q"), tooltip=tooltip),
     ]
     return finish(alt.LayerChart(data=data, layer=marks), alt_text, title, height=len(groups) * (13 * len(series) + 14))
 

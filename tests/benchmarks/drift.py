@@ -11,6 +11,7 @@ from report import say, table
 
 import lri_utils as lri
 from lri_utils import stats
+from lri_utils.book.verdicts import ABOUT_ALL_SETS, judge, sites_of
 
 WORST = 3  # points listed for each curve
 
@@ -39,6 +40,7 @@ def _compare(study, revision):
         [*_differences(lens, wide_lens), *_differences(sweeps, wide_sweeps)],
     )
     _answers(scores, wide_scores)
+    _verdicts(study, wide)
 
     curves = {
         **{
@@ -85,6 +87,17 @@ def _answers(narrow, wide):
     if changed.any():
         rows = narrow[["query", "result", "prediction"]].assign(wide=wide["prediction"])[changed]
         table(["Query", "Result", "bfloat16", "float32"], rows.to_numpy())
+
+
+def _verdicts(*studies):
+    rows = [
+        (claim, site, *(judge(study, claim, site).outcome for study in studies))
+        for claim in range(1, 12)
+        if claim not in ABOUT_ALL_SETS
+        for site in sites_of(claim)
+    ]
+    say(f"{sum(narrow != wide for *_, narrow, wide in rows)} of the {len(rows)} verdicts on this set change.")
+    table(["Claim", "Site", "bfloat16", "float32"], rows)
 
 
 def _drift(curve, *tables):

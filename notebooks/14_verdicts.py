@@ -43,6 +43,13 @@ page.caption(
     about=scoreboard.scope(overview.dropna(subset="beside").assign(dataset=lambda table: table.beside)),
 )
 
+narrow = [f"{words.plain(row.model)} ran in {row.dtype}" for row in overview.itertuples() if row.dtype != "float32"]
+if narrow:
+    page.say(
+        f"{words.listed(narrow)}. [Rounding](manual/speed.html#bfloat16) can tip a verdict whose interval ends close "
+        "to its bar."
+    )
+
 
 def evidence(claim):
     title, quoted, chapter = reported.CLAIMS[claim]

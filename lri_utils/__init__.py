@@ -6,8 +6,8 @@ from typing import Any
 
 from lri_utils.errors import LriError
 
-# On Linux, torch then puts large tensors on huge pages. Without them, page faults take a third of the time of a lens on
-# a large vocabulary. torch reads the switch once, when it first allocates.
+# On Linux, torch then puts large tensors on huge pages. Without them, page faults slow a lens on a large vocabulary
+# by a third. torch reads the switch once, when it first allocates.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 # Arrow then shares torch's allocator, so that a table can grow into the memory that tracing has freed.
 os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

@@ -1,6 +1,7 @@
 """How far the published bfloat16 measurements lie from float32, against the intervals that the book reports."""
 
 import os
+import shutil
 from functools import partial
 
 import numpy as np
@@ -14,15 +15,17 @@ from lri_utils import stats
 from lri_utils.book.verdicts import ABOUT_ALL_SETS, judge, sites_of
 
 WORST = 3  # points listed for each curve
+STORE = BUILD / "drift"  # nothing here is timed, so a run that is cut off can go on
 
 
 def run(options):
     if options.smoke:
         with empty_store(), toy_settings() as settings:
             return _compare(lri.Study(settings), None)
-    os.environ["LRI_CACHE"] = str(BUILD / "drift")  # nothing here is timed, so a run that is cut off can go on
+    os.environ["LRI_CACHE"] = str(STORE)
     study = lri.Study(lri.Settings(published=True))
-    return _compare(study, study.model.revision)
+    _compare(study, study.model.revision)
+    return shutil.rmtree(STORE)  # or the next run would report these rows, whatever the code had become
 
 
 def _compare(study, revision):
